@@ -40,9 +40,10 @@ def evaluate(
 def visited_states(agent: Agent, count: int = 200, seed: int = 0) -> np.ndarray:
     """The first flat observations of the deterministic policy's test episodes."""
     task, states, episodes = agent.task.apart(), list[np.ndarray](), 0
+    policy = agent.flat_policy()
     while len(states) < count:
         episode = Episode(task, derive_seed(seed, Stream.TESTS, episodes))
-        steps = islice(play(episode, agent.flat_policy()), count - len(states))
+        steps = islice(play(episode, policy), count - len(states))
         states += [step.observation for step in steps]
         episodes += 1
     return np.array(states)

@@ -21,7 +21,7 @@ from snnlib.stdp.parameters import CARTPOLE_K, CARTPOLE_RANGES, PRESETS, STDPPar
 from snnlib.stdp.vitals import Vitals
 from snnlib.training.activity import LayerActivity
 from snnlib.training.agent import Agent
-from snnlib.training.episode import Episode, Stream, derive_seed
+from snnlib.training.episode import Episode, Policy, Stream, derive_seed
 
 MAX_SYNAPSES = 10**6
 Steps = Generator[Presentation, SpikeTimes, None]
@@ -171,14 +171,16 @@ class STDPActorCritic(Agent):
 
     def move_to(self, circuit: Any, slot: int = 0) -> Any:
         """Train in a slot of `circuit` from now on; with None, take the state back."""
-        self._held = self._lasting_state()
-        if self._circuit and self._circuit.agents == 1:
-            self._windows = self._circuit.loop.windows
+        self._held, self._windows = self._lasting_state(), self._windows_run()
         self._circuit, self._slot = circuit, slot
         if circuit:
             circuit.write(slot, self._held)
-            circuit.loop.windows = self._windows
+            circuit.loop.windows = max(circuit.loop.windows, self._windows)
         return circuit
+
+    def _windows_run(self) -> int:
+        """The network's random state. It only ever rises, so that no noise comes twice."""
+        return self._circuit.loop.windows if self._circuit else self._windows
 
     def _lasting_state(self) -> files.Arrays:
         return self._circuit.read(self._slot, list(self._held)) if self._circuit else self._held
@@ -215,6 +217,12 @@ class STDPActorCritic(Agent):
             circuit.present([Presentation(self.coding.encode(observation))])
             responses += circuit.spike_times()
         return responses
+
+    def flat_policy(self, rng: np.random.Generator | None = None) -> Policy:
+        """The equations' noise starts anew, so that a test does not depend on earlier ones."""
+        for circuit in self._readers.values():
+            circuit.loop.windows = 0
+        return super().flat_policy(rng)
 
     def activity(self, observation: np.ndarray) -> list[LayerActivity]:
         self.respond(observation[None], traced=True)
@@ -266,11 +274,10 @@ class STDPActorCritic(Agent):
 
     def _learner_state(self, folder: RunFolder) -> tuple[files.Arrays, dict[str, Any]]:
         state = self._lasting_state()
-        alone = self._circuit if self._circuit and self._circuit.agents == 1 else None
         return {name: state[name] for name in self._episode_start}, {
             "modulator": self.modulator.state(),
             "vitals": vars(self._vitals),
-            "windows": alone.loop.windows if alone else self._windows,
+            "windows": self._windows_run(),
             "now": self._now and [self._now[0].tolist(), self._now[1]],
         }
 

@@ -34,6 +34,18 @@ def test_members_equal_the_same_seeds_alone(preset, monkeypatch):
         assert_same(member, alone)
 
 
+def test_noise_goes_on_from_one_call_of_learn_to_the_next():
+    lif = snnlib.Neuron().equations
+    drifting = snnlib.Neuron(f"{lif}\ndn/dt = xi/sqrt(second) : 1", keep={"n": "run"})
+    population = snnlib.STDPPopulation("CartPole-v1", 2, preset="paper", neuron=drifting)
+    positions = []
+    for _ in range(4):
+        population.learn(steps=1, progress=False)
+        positions.append([member._policy()["cells.n"][0] for member in population])
+    moves = np.diff(positions, axis=0).round(9)
+    assert len(np.unique(moves)) == moves.size
+
+
 def test_members_of_one_instance_get_copies_and_resume_from_their_own_folders(tmp_path):
     population = snnlib.STDPPopulation(gym.make("CartPole-v1"), 3)
     population.learn(steps=70, out=tmp_path, progress=False)
