@@ -8,6 +8,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from snnlib.analysis import style
+from snnlib.papers.cartpole.protocol import SOLVED
 from snnlib.runs.run import Run
 
 NONE = "-"
@@ -37,15 +38,15 @@ def first_perfect(run: Run) -> int | None:
 
 def best_mean(run: Run) -> float:
     """Up to the episode that solves CartPole, since some runs stop there and others go on."""
-    return float(run.episodes["reward"][: run.solved_at(475)].rolling(100).mean().max())
+    return float(run.episodes["reward"][: run.solved_at(SOLVED)].rolling(100).mean().max())
 
 
 def cartpole_summary(groups: Mapping[str, Sequence[Run]]) -> pd.DataFrame:
     return pd.DataFrame(
         {
             "Configuration": name,
-            "Solved": out_of(run.solved_at(475) for run in runs),
-            "Median episode solved": median_or_never([run.solved_at(475) for run in runs]),
+            "Solved": out_of(run.solved_at(SOLVED) for run in runs),
+            "Median episode solved": median_or_never([run.solved_at(SOLVED) for run in runs]),
             "Median first 500": median_or_never([first_perfect(run) for run in runs]),
         }
         for name, runs in groups.items()

@@ -121,20 +121,15 @@ def results(records: Records) -> pd.DataFrame:
     return pd.DataFrame(rows.items(), columns=["Measure", "Ours"])
 
 
-def _solved_counts(records: Records) -> dict[str, str]:
-    table = ablation_table(records)
-    return dict(zip(table["Configuration"], table["Solved"], strict=True))
-
-
 def verdicts(records: Records) -> pd.DataFrame:
-    runs, solved = records.runs("cartpole/paper"), _solved_counts(records)
-    flags = [run.solved_at(protocol.SOLVED) for run in runs]
+    table = ablation_table(records).set_index("Configuration")
+    solved, median = table["Solved"], table["Median episode solved"]
+    flags = [run.solved_at(protocol.SOLVED) for run in records.runs("cartpole/paper")]
     learns = np.mean([flag is not None for flag in flags]) >= 0.9
     shuffled, frozen_critic = (
         any(run.solved_at(protocol.SOLVED) for run in _ablations(records)[name])
         for name in ("shuffled-modulator", "frozen-critic")
     )
-    median = ablation_table(records).set_index("Configuration")["Median episode solved"]
     rows = [
         (
             "The rule solves CartPole",
@@ -164,7 +159,7 @@ def verdicts(records: Records) -> pd.DataFrame:
 
 
 def deviations(records: Records) -> pd.DataFrame:
-    solved = _solved_counts(records)
+    solved = ablation_table(records).set_index("Configuration")["Solved"]
     scaled = "; ".join(f"{name} {count}" for name, count in solved.items() if "-x" in name)
     rows = [
         (
