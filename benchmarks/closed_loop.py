@@ -6,12 +6,14 @@ import time
 import brian2
 import gymnasium as gym
 import numpy as np
+from timing import side_by_side
 
 import snnlib
 from snnlib.stdp.circuit import Wiring
 from snnlib.stdp.model import assemble
 from snnlib.training.episode import Episode
 
+ROUNDS = 15
 LIF = snnlib.Neuron().equations
 OWN_EQUATIONS = {
     "own neuron, same size": {"neuron": LIF.replace("I_ext", "I_ext*(1 - 0.1*V/V_th)")},
@@ -91,19 +93,15 @@ def under_network_operation(every_step, windows=300):
     return brian2.get_device()._last_run_time / agent.steps  # without its preparation
 
 
-def side_by_side(agents, rounds=15):
-    times = [[through_learn(agent) for agent in agents.values()] for _ in range(rounds)]
-    return dict(zip(agents, np.median(times, axis=0), strict=True))
-
-
 if __name__ == "__main__":
     brian2.BrianLogger.log_level_warn()
     reference = min(under_network_operation(every_step) for every_step in (True, False))
     print(f"network_operation, Cython: {reference * 1e6:.0f} µs a step")
     presets = {"paper": paper_agent(), "tuned": snnlib.STDPActorCritic("CartPole-v1", seed=0)}
-    for name, seconds in side_by_side(presets).items():
+    for name, seconds in side_by_side(through_learn, presets, ROUNDS).items():
         print(f"snnlib, {name} preset: {seconds * 1e6:.1f} µs ({reference / seconds:.0f}× faster)")
     equations = {"built in": {}} | OWN_EQUATIONS
-    times = side_by_side({n: paper_agent(pole_that_cannot_fail, **e) for n, e in equations.items()})
+    agents = {name: paper_agent(pole_that_cannot_fail, **own) for name, own in equations.items()}
+    times = side_by_side(through_learn, agents, ROUNDS)
     for name, seconds in times.items():
         print(f"{name}: {seconds * 1e6:.1f} µs ({seconds / times['built in']:.2f}×)")

@@ -6,7 +6,7 @@ Usage: population.py [cuda]. Pin it to one core (taskset -c 0) for the one-core 
 import sys
 import time
 
-import numpy as np
+from timing import side_by_side
 
 import snnlib
 
@@ -25,13 +25,9 @@ def population(size, preset, device="cpu"):
 
 
 def against_one_by_one(preset, rounds=7):
-    """Interleaved, so that a change in the machine's speed hits both alike."""
     apart, together = population(100, preset).agents, population(100, preset)
-    times = [
-        (per_step(apart, apart, steps=600), per_step([together], together, steps=600))
-        for _ in range(rounds)
-    ]
-    alone, shared = np.sum(times, axis=0) / rounds
+    both = {"alone": (apart, apart), "shared": ([together], together)}
+    alone, shared = side_by_side(lambda each: per_step(*each, steps=600), both, rounds).values()
     print(f"{preset}, 100 agents: one by one {alone:.1f}, together {shared:.1f}", end=" ")
     print(f"({alone / shared:.2f}×)")
 

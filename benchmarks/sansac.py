@@ -19,6 +19,7 @@ import numpy as np
 import pandas as pd
 import peers
 import torch
+from timing import side_by_side
 
 import snnlib
 from snnlib.actors.matrices import PLAIN, aligned_zeros, padded, product
@@ -29,21 +30,19 @@ OTHER_SHAPES = [(400, 300), (97, 45)]
 ROUNDS = 5
 
 
+def per_repeat(work, repeats):
+    start = time.perf_counter()
+    work(repeats)
+    return (time.perf_counter() - start) / repeats
+
+
 def seconds_each(contenders, budget=0.25):
-    """Medians over interleaved rounds, so that a change in the machine's speed hits all alike."""
-    counts = {}
+    """Each contender repeats its work for about `budget` seconds a round."""
+    sized = {}
     for name, work in contenders.items():
         work(2)
-        start = time.perf_counter()
-        work(2)
-        counts[name] = max(4, round(2 * budget / (time.perf_counter() - start)))
-    times = {name: [] for name in contenders}
-    for _ in range(ROUNDS):
-        for name, work in contenders.items():
-            start = time.perf_counter()
-            work(counts[name])
-            times[name].append((time.perf_counter() - start) / counts[name])
-    return {name: np.median(values) for name, values in times.items()}
+        sized[name] = work, max(4, round(budget / per_repeat(work, 2)))
+    return side_by_side(lambda each: per_repeat(*each), sized, ROUNDS)
 
 
 def ours(kind, hidden, trained=None):
