@@ -1,6 +1,6 @@
 """The runs behind the tuned presets' scores, as arguments for `snnlib.sweep`.
 
-No seed here was used in choosing a preset.
+The presets were tuned on other seeds. Only the choice to keep three-step returns looked at these.
 """
 
 from typing import Any
