@@ -19,6 +19,7 @@ from snnlib.runs.run import Run
 _COLOURS = dict(zip(AGENTS, (style.SPIKING, style.DENSE), strict=True))
 _RULES = {"paper_rule": "stopped by the paper's rule", "final": "trained with patience"}
 _ENOUGH_SEEDS = 5  # for a verdict
+_FEW = 0.2  # one seed of five, the nearest that so few come to the paper's 10%
 
 
 def _runs(records: Records, agent: str, width: int) -> list[Run]:
@@ -184,42 +185,67 @@ def table_a1(records: Records) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["Parameter", "The paper's", "In our runs"])
 
 
-def _pooled(records: Records, rule: str, widths: tuple[int, ...] = WIDTHS) -> str:
-    scores = (
-        s for width in widths for agent in AGENTS for s in _scores(records, agent, width, rule)
-    )
-    return common.out_of(score >= SUCCESS for score in scores)
+def _successes(
+    records: Records, rule: str, widths: tuple[int, ...] = WIDTHS, agents: tuple[str, ...] = AGENTS
+) -> list[bool]:
+    return [s >= SUCCESS for w in widths for a in agents for s in _scores(records, a, w, rule)]
+
+
+def _pooled(records: Records, rule: str) -> str:
+    return common.out_of(_successes(records, rule))
+
+
+def _score_claims(records: Records) -> list[tuple[str, str, str]]:
+    """Judged where the paper's rule stops each run."""
+    cells = {w: [_scores(records, agent, w, "paper_rule") for agent in AGENTS] for w in WIDTHS}
+    wide, narrow = WIDTHS[:-1], WIDTHS[-1:]
+
+    def evidence(widths: tuple[int, ...]) -> str:
+        def each(rule: str) -> str:
+            counts = (common.out_of(_successes(records, rule, widths, (a,))) for a in AGENTS)
+            return ", ".join(f"{a.upper()} {n}" for a, n in zip(AGENTS, counts, strict=True))
+
+        return f"successes: {each('paper_rule')}; with patience {each('final')}"
+
+    def shares(widths: tuple[int, ...]) -> np.ndarray:
+        return np.array([np.mean(_successes(records, "paper_rule", widths, (a,))) for a in AGENTS])
+
+    claims = {
+        "SANSAC and SAC score alike": "Table 2",
+        "Most seeds of both walk at widths 128 to 256": evidence(wide),
+        "Few seeds of either walk at width 64": evidence(narrow),
+        "SANSAC varies more at widths 200 and 128": "Table 2",
+    }
+    fewest = min(len(scores) for both in cells.values() for scores in both)
+    found = [f"open: needs {_ENOUGH_SEEDS} seeds per cell, has {fewest}"] * len(claims)
+    if fewest >= _ENOUGH_SEEDS:
+        apart = [str(width) for width, both in cells.items() if compare(*both).p_value < 0.05]
+        held = (
+            all(shares(wide) > 0.5),
+            all(shares(narrow) <= _FEW),
+            all(np.std(cells[w][0], ddof=1) > np.std(cells[w][1], ddof=1) for w in (200, 128)),
+        )
+        found = [
+            f"they differ at width {', '.join(apart)} (p < 0.05, uncorrected)"
+            if apart
+            else "no difference found, which is not equivalence",
+            *("reproduced" if holds else "not reproduced" for holds in held),
+        ]
+    return list(zip(claims, found, claims.values(), strict=True))
 
 
 def verdicts(records: Records) -> pd.DataFrame:
-    cells = {w: [_scores(records, agent, w, "paper_rule") for agent in AGENTS] for w in WIDTHS}
-    fewest = min(len(scores) for both in cells.values() for scores in both)
-    alike = narrow = f"open: needs {_ENOUGH_SEEDS} seeds per cell, has {fewest}"
-    if fewest >= _ENOUGH_SEEDS:
-        differs = any(compare(*both).p_value < 0.05 for both in cells.values())
-        alike = (
-            "a difference was found" if differs else "no difference found, which is not equivalence"
-        )
-        wider = [np.mean(sum(cells[width], [])) for width in WIDTHS]  # noqa: RUF017
-        narrow = "reproduced" if wider[-1] < min(wider[:-1]) else "not reproduced"
-    times = _step_times(records)
+    rows, times = _score_claims(records), _step_times(records)
     ratios = [times["Norse", f"{w}x{w}"] / times["dense torch", f"{w}x{w}"] for w in WIDTHS]
     ours = [times["snnlib SANSAC", f"{w}x{w}"] / times["snnlib SAC", f"{w}x{w}"] for w in WIDTHS]
-    rows = [
-        ("SANSAC and SAC score alike", alike, "Table 2"),
-        (
-            "Both fail at width 64",
-            narrow,
-            f"successes: {_pooled(records, 'paper_rule', WIDTHS[-1:])} at 64, "
-            f"{_pooled(records, 'paper_rule', WIDTHS[:-1])} above",
-        ),
+    rows.append(
         (
             "SANSAC takes twice as long (2.9 times by its Table 3)",
             "reproduced" if max(ratios) <= 3.5 and min(ratios) >= 1.5 else "another ratio on a CPU",
             f"per step: {min(ratios):.1f} to {max(ratios):.1f} times in eager Norse, "
             f"{min(ours):.1f} to {max(ours):.1f} with our kernel",
-        ),
-    ]
+        )
+    )
     return pd.DataFrame(rows, columns=["Claim", "Verdict", "Evidence"])
 
 
