@@ -125,8 +125,8 @@ def test_the_committed_tables_are_what_the_records_give(tmp_path):
 
 
 def test_altering_a_recorded_number_fails_nbval(tmp_path):
-    for part in ("sansac", "sansac-measured"):
-        shutil.copytree(DATA / part, tmp_path / "figures/data" / part)
+    for part in DATA.glob("sansac*"):  # all of them, or the checksum would differ in any case
+        shutil.copytree(part, tmp_path / "figures/data" / part.name)
     (tmp_path / "notebooks").mkdir()
     shutil.copy(ROOT / "notebooks/05-reproduce-sansac.ipynb", tmp_path / "notebooks")
     log = tmp_path / "figures/data/sansac/sac-256/seed-0/episodes.csv"

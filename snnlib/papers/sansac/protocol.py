@@ -31,7 +31,7 @@ STUDY = _PROTOCOL | {
 }
 
 # Table A.1 alone, where the learner sees the −100 for falling: the evidence for that deviation.
-PRINTED_SETTINGS = _PROTOCOL | {
+PRINTED_SETTINGS: dict[str, Any] = _PROTOCOL | {
     "seeds": 3,
     "steps": 200_000,
     "parameters": {"preset": "paper", "hidden": 128, "terminal_reward_floor": None},

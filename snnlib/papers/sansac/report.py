@@ -13,7 +13,7 @@ from snnlib.analysis.statistics import compare
 from snnlib.papers import common
 from snnlib.papers.records import MissingRecordsError, Records
 from snnlib.papers.sansac import mechanism, printed
-from snnlib.papers.sansac.protocol import AGENTS, SUCCESS, WIDTHS
+from snnlib.papers.sansac.protocol import AGENTS, PRINTED_SETTINGS, SUCCESS, WIDTHS
 from snnlib.runs.run import Run
 
 _COLOURS = dict(zip(AGENTS, (style.SPIKING, style.DENSE), strict=True))
@@ -73,7 +73,7 @@ def test_rewards(records: Records) -> Figure:
             title=title.capitalize(),
             xlim=(-0.6, len(WIDTHS) - 0.4),
         )
-    axes[0].set_ylabel("Mean test reward, a dot per seed")
+    axes[0].set_ylabel("Test reward per seed")
     handles = [
         Line2D([], [], color=_COLOURS[agent], marker="o", label=agent.upper()) for agent in AGENTS
     ]
@@ -82,19 +82,23 @@ def test_rewards(records: Records) -> Figure:
 
 
 def curves(records: Records, column: str) -> Figure:
-    """Figures 4 and 5. A run counts only while it lasts, and a cross marks its end."""
+    """Figures 4 and 5. A run that has ended keeps its last value.
+
+    Runs end early only once they walk, so leaving them out would look like a collapse.
+    """
     figure, axes = style.panels(2, 2, size=(5, 2.9), sharey=True)
     for ax, width, letter in zip(axes, WIDTHS, "abcd", strict=True):
         for agent, colour in _COLOURS.items():
             if runs := _runs(records, agent, width):
                 logs = [run.episodes.set_index("episode")[column] for run in runs]
                 table = pd.concat([log.rolling(20, min_periods=1).mean() for log in logs], axis=1)
+                table = table.ffill()
                 mean, sd = table.mean(axis=1), table.std(axis=1)
                 ax.plot(mean, color=colour, label=f"{agent.upper()} (n = {len(runs)})")
                 ax.fill_between(
                     mean.index, mean - sd, mean + sd, color=colour, alpha=0.2, linewidth=0
                 )
-                ax.plot(list(map(len, logs)), table.ffill().iloc[-1], "x", color=colour)
+                ax.plot(list(map(len, logs)), table.iloc[-1], "x", color=colour)
         name = column.replace("_", " ").capitalize()
         ax.set(xlabel="Episode", ylabel=f"{name}, mean of 20", title=f"({letter}) width {width}")
         if ax.lines:
@@ -102,7 +106,8 @@ def curves(records: Records, column: str) -> Figure:
         else:
             ax.text(0.5, 0.5, "no run recorded", ha="center", transform=ax.transAxes)
     figure.suptitle(
-        "Mean ± SD over the seeds still training; × marks the end of a run", fontsize="medium"
+        "Mean ± SD over seeds; × marks the end of a run, which then keeps its last value",
+        fontsize="medium",
     )
     return figure
 
@@ -249,19 +254,33 @@ def verdicts(records: Records) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["Claim", "Verdict", "Evidence"])
 
 
-def deviations(records: Records) -> pd.DataFrame:
-    seeing = [
-        run.test_mean() for agent in AGENTS for run in records.found(f"sansac-printed/{agent}-128")
-    ]
-    effect = (
-        f"with it, at width 128 and up to 200,000 steps: test mean {common.mean_and_sd(seeing)}, "
-        f"successes {common.out_of(score >= SUCCESS for score in seeing)}"
+def _effect_of_the_penalty(records: Records) -> str:
+    """At equal steps, since the runs that see the penalty are cut short."""
+    limit = PRINTED_SETTINGS["steps"]
+    seeing, blind = (
+        [run for cell in PRINTED_SETTINGS["configs"] for run in records.found(f"{part}/{cell}")]
+        for part in ("sansac-printed", "sansac")
     )
+    if not seeing:
+        return "no run recorded"
+
+    def walked(runs: list[Run]) -> str:
+        early = (run.episodes["reward"][run.episodes["steps"] <= limit] for run in runs)
+        return common.out_of(rewards.max() >= SUCCESS for rewards in early)
+
+    return (
+        f"an episode of {SUCCESS} within {limit:,} steps at width 128: {walked(blind)} runs; "
+        f"seeing it {walked(seeing)}, which test at "
+        f"{common.mean_and_sd([run.test_mean() for run in seeing])}"
+    )
+
+
+def deviations(records: Records) -> pd.DataFrame:
     rows = [
         (
             "The learner does not see the -100 for falling",
             "the author's script hides it; the paper is silent",
-            effect if seeing else "no run recorded",
+            _effect_of_the_penalty(records),
         ),
         (
             "The stop rule ignores that penalty too",
