@@ -190,35 +190,32 @@ def table_a1(records: Records) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["Parameter", "The paper's", "In our runs"])
 
 
-def _successes(
-    records: Records, rule: str, widths: tuple[int, ...] = WIDTHS, agents: tuple[str, ...] = AGENTS
-) -> list[bool]:
-    return [s >= SUCCESS for w in widths for a in agents for s in _scores(records, a, w, rule)]
+def _successes(records: Records, agent: str, widths: tuple[int, ...], rule: str) -> list[bool]:
+    return [score >= SUCCESS for width in widths for score in _scores(records, agent, width, rule)]
 
 
 def _pooled(records: Records, rule: str) -> str:
-    return common.out_of(_successes(records, rule))
+    return common.out_of(won for a in AGENTS for won in _successes(records, a, WIDTHS, rule))
+
+
+def _successes_both_ways(records: Records, widths: tuple[int, ...]) -> str:
+    by_rule, with_patience = (
+        ", ".join(
+            f"{a.upper()} {common.out_of(_successes(records, a, widths, rule))}" for a in AGENTS
+        )
+        for rule in _RULES
+    )
+    return f"successes: {by_rule}; with patience {with_patience}"
 
 
 def _score_claims(records: Records) -> list[tuple[str, str, str]]:
     """Judged where the paper's rule stops each run."""
     cells = {w: [_scores(records, agent, w, "paper_rule") for agent in AGENTS] for w in WIDTHS}
     wide, narrow = WIDTHS[:-1], WIDTHS[-1:]
-
-    def evidence(widths: tuple[int, ...]) -> str:
-        def each(rule: str) -> str:
-            counts = (common.out_of(_successes(records, rule, widths, (a,))) for a in AGENTS)
-            return ", ".join(f"{a.upper()} {n}" for a, n in zip(AGENTS, counts, strict=True))
-
-        return f"successes: {each('paper_rule')}; with patience {each('final')}"
-
-    def shares(widths: tuple[int, ...]) -> np.ndarray:
-        return np.array([np.mean(_successes(records, "paper_rule", widths, (a,))) for a in AGENTS])
-
     claims = {
         "SANSAC and SAC score alike": "Table 2",
-        "Most seeds of both walk at widths 128 to 256": evidence(wide),
-        "Few seeds of either walk at width 64": evidence(narrow),
+        "Most seeds of both walk at widths 128 to 256": _successes_both_ways(records, wide),
+        "Few seeds of either walk at width 64": _successes_both_ways(records, narrow),
         "SANSAC varies more at widths 200 and 128": "Table 2",
     }
     fewest = min(len(scores) for both in cells.values() for scores in both)
@@ -226,8 +223,8 @@ def _score_claims(records: Records) -> list[tuple[str, str, str]]:
     if fewest >= _ENOUGH_SEEDS:
         apart = [str(width) for width, both in cells.items() if compare(*both).p_value < 0.05]
         held = (
-            all(shares(wide) > 0.5),
-            all(shares(narrow) <= _FEW),
+            all(np.mean(_successes(records, a, wide, "paper_rule")) > 0.5 for a in AGENTS),
+            all(np.mean(_successes(records, a, narrow, "paper_rule")) <= _FEW for a in AGENTS),
             all(np.std(cells[w][0], ddof=1) > np.std(cells[w][1], ddof=1) for w in (200, 128)),
         )
         found = [

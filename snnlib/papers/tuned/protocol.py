@@ -13,7 +13,7 @@ _TUNED: dict[str, Any] = {"parameters": {"preset": "tuned"}}
 
 # The mean of 100 episodes to reach, and within how many.
 STDP_TARGETS = {
-    "CartPole-v1": (475, 500),
+    "CartPole-v1": (cartpole.SOLVED, 500),
     "Acrobot-v1": (-100, 1000),
     "MountainCar-v0": (-130, 1000),
     "LunarLander-v3": (200, 1280),
