@@ -2,7 +2,7 @@
 
 import secrets
 import weakref
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -73,6 +73,8 @@ class Store:
         for path in folder.replay_segments():
             if path.name not in segments:
                 path.unlink()
+        with suppress(OSError):  # it goes only if it is there and empty
+            folder.replay.rmdir()
         self.latest = folder.path
 
     def _is_unchanged(self, folder: RunFolder) -> bool:

@@ -47,7 +47,7 @@ def test_an_existing_run_is_never_replaced_unasked(folder):
     assert folder_contents(folder) == before
     small_agent("stdp").save(folder, overwrite=True)
     assert snnlib.load(folder).name() == "STDPActorCritic" and (folder / "notes.txt").exists()
-    assert not list((folder / "replay").iterdir())
+    assert not (folder / "replay").exists()
 
 
 def test_two_agents_cannot_train_in_one_folder(folder):
