@@ -21,8 +21,8 @@ def out_of(flags: Iterable[Any]) -> str:
 
 def mean_and_sd(values: Sequence[float]) -> str:
     if len(values) < 2:
-        return f"{values[0]:.1f}" if len(values) else NONE
-    return f"{np.mean(values):.1f} ± {np.std(values, ddof=1):.1f}"
+        return f"{values[0]:z.1f}" if len(values) else NONE
+    return f"{np.mean(values):z.1f} ± {np.std(values, ddof=1):.1f}"
 
 
 def median_or_never(values: Sequence[float | None]) -> str:

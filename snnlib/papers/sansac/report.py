@@ -39,7 +39,7 @@ def _scores(records: Records, agent: str, width: int, rule: str) -> list[float]:
 
 
 def _number(value: float, digits: int = 2) -> str:
-    return common.NONE if math.isnan(value) else f"{value:.{digits}f}"
+    return common.NONE if math.isnan(value) else f"{value:z.{digits}f}"
 
 
 def test_rewards(records: Records) -> Figure:
@@ -58,15 +58,10 @@ def test_rewards(records: Records) -> Figure:
                         boxprops=ink,
                         medianprops=ink,
                     )
-                    ax.plot(
-                        [at] * len(scores),
-                        scores,
-                        "o",
-                        markersize=4,
-                        alpha=0.7,
-                        color=_COLOURS[agent],
-                    )
-        ax.axhline(SUCCESS, color=style.GREY, linestyle=":")
+                    # Side by side, since walkers score so alike that they would hide each other.
+                    spread = np.linspace(-0.16, 0.16, len(scores) + 2)[1:-1]
+                    ax.plot(at + spread, scores, "o", markersize=3, alpha=0.7, **ink)
+        mark = ax.axhline(SUCCESS, color=style.GREY, linestyle=":", label="success")
         ax.set_xticks(range(len(WIDTHS)), map(str, WIDTHS))
         ax.set(
             xlabel="Neurons per hidden layer",
@@ -77,7 +72,7 @@ def test_rewards(records: Records) -> Figure:
     handles = [
         Line2D([], [], color=_COLOURS[agent], marker="o", label=agent.upper()) for agent in AGENTS
     ]
-    figure.legend(handles=handles, frameon=False, loc="outside upper center", ncols=2)
+    figure.legend(handles=[*handles, mark], frameon=False, loc="outside upper center", ncols=3)
     return figure
 
 
@@ -147,7 +142,7 @@ def table_2(records: Records) -> pd.DataFrame:
                 (value, low, high), p_value, d, delta = compare(*both)
                 statistics = [
                     *map(_number, (p_value, delta, d)),
-                    f"{value:.0f} [{low:.0f}, {high:.0f}]",
+                    f"{value:z.0f} [{low:z.0f}, {high:z.0f}]",
                 ]
             successes = (common.out_of(score >= SUCCESS for score in scores) for scores in both)
             rows.append(
