@@ -60,7 +60,7 @@ def test_rewards(records: Records) -> Figure:
                     )
                     # Side by side, since walkers score so alike that they would hide each other.
                     spread = np.linspace(-0.16, 0.16, len(scores) + 2)[1:-1]
-                    ax.plot(at + spread, scores, "o", markersize=3, alpha=0.7, **ink)
+                    ax.plot(at + spread, scores, "o", markersize=3, alpha=0.7, color=ink["color"])
         mark = ax.axhline(SUCCESS, color=style.GREY, linestyle=":", label="success")
         ax.set_xticks(range(len(WIDTHS)), map(str, WIDTHS))
         ax.set(
